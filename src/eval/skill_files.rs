@@ -74,7 +74,7 @@ pub fn read(path: &Path) -> Result<Vec<Skill>> {
             continue;
         }
         let text = TextFile::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        let text = text.map(|file| file.text.replace("\r\n", "\n")).unwrap_or_default();
+        let text = text.unwrap_or_default().text;
         let line = text.lines().find(|line| line.starts_with("description:")).unwrap_or_default();
         skills.push(Skill {
             folder: folder.file_name().or(real.file_name()).unwrap_or_default().to_string_lossy().into(),

@@ -111,12 +111,13 @@ pub fn in_folders(folders: &[PathBuf]) -> Vec<Tool> {
 
 fn in_file(path: &Path) -> Option<Tool> {
     let text = path.is_file().then(|| TextFile::read(path))?.ok()??.text;
-    let fields = front_matter(&text.replace("\r\n", "\n"))?;
+    let fields = front_matter(&text)?;
     Some(skills::tool(fields["name"].as_str()?, Some(fields["description"].as_str()?.trim())))
 }
 
 /// Hosts put up with a value that YAML would want quoted, such as one with a colon in it.
 pub fn front_matter(text: &str) -> Option<Value> {
+    let text = &text.replace("\r\n", "\n");
     let yaml = &regex::regex!(r"(?s)\A---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\z)").captures(text)?;
     let yaml = yaml.get(1)?.as_str();
     let quoted = |line: &Captures| {

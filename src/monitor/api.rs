@@ -101,7 +101,7 @@ fn turn(value: &Value, now: Millis, keeps_replies: bool, key: Option<&ArgumentKe
         agent: optional_name(&value["agent"], "`agent`")?,
         model: optional_name(&value["model"], "`model`")?,
         session: optional_name(&value["session"], "`session`")?,
-        user: optional_name(&value["user"], "`user`")?.and_then(|user| Some(key?.hash(&["user", &user]))),
+        user: optional_name(&value["user"], "`user`")?.and_then(|user| Some(key?.user(&user))),
         text: for_storage(text),
         is_answered: true,
         offered: servers,

@@ -70,7 +70,7 @@ pub async fn find(store: &Store, writer: &ShadowSettings, privacy: &Privacy) -> 
                 let wording = Examples::key_of(tool);
                 if !seen.insert(wording.clone()) {
                     continue;
-                } else if !examples.of(tool).is_empty() {
+                } else if !examples.under(&wording).is_empty() {
                     lack.taught += 1;
                 } else if is_withheld {
                     lack.withheld += 1;

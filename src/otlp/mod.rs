@@ -148,7 +148,7 @@ impl Decoder {
             service: record.service.filter(|name| !name.starts_with("unknown_service")).map(Into::into),
             agent,
             session,
-            user: user.map(|user| self.key.hash(&["user", &user])),
+            user: user.map(|user| self.key.user(&user)),
             is_partial: record.is_log,
             kind,
             ..Span::default()

@@ -40,7 +40,11 @@ impl Examples {
     }
 
     pub fn of(&self, tool: &Tool) -> &[Example] {
-        self.0.get(&Self::key_of(tool)).map_or(&[], Vec::as_slice)
+        self.under(&Self::key_of(tool))
+    }
+
+    pub fn under(&self, key: &str) -> &[Example] {
+        self.0.get(key).map_or(&[], Vec::as_slice)
     }
 
     pub fn count(&self) -> usize {

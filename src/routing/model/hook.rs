@@ -250,6 +250,11 @@ impl ArgumentKey {
         crate::routing::short_hash_of_parts([&self.0, &serde_json::to_string(&arguments).expect("a value is JSON")])
     }
 
+    /// What is stored for a person, the same from every source.
+    pub fn user(&self, name: &str) -> String {
+        self.hash(&["user", name])
+    }
+
     /// A keyed hash of a value, with whatever says what kind of value it is.
     pub fn hash(&self, parts: &[&str]) -> String {
         crate::routing::short_hash_of_parts(

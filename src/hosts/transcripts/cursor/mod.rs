@@ -207,7 +207,7 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
 
 /// Cursor copies a chat under a new name when it is forked or moved, so an id is made of the conversation so far.
 fn turns(session: &Session, exchanges: Vec<Exchange>, path: &Path, reader: &Reader) -> io::Result<Vec<WholeTurn>> {
-    let millis = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
+    let millis = |time: SystemTime| crate::system::millis(time.duration_since(UNIX_EPOCH).unwrap_or_default());
     let file = path.metadata()?;
     let written = millis(file.modified()?);
     let minutes = Vec::from_iter(exchanges.iter().map(|exchange| exchange.minute));
